@@ -1,0 +1,1 @@
+"""Defines, trains and exports the networks that Panicle runs."""

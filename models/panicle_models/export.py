@@ -1,0 +1,61 @@
+"""Writes a trained network as the ONNX graph that the product runs."""
+
+import copy
+from collections.abc import Sequence
+from pathlib import Path
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from .networks.density import DensityNetwork
+from .networks.detector import STRIDES, Detector
+from .networks.layers import fold
+
+DETECTOR_WINDOW_PX = 1024
+DENSITY_WINDOW_PX = 512
+
+
+class FromBytes(nn.Module):
+    """Takes planar RGB bytes, with the division by 255 folded into the first convolution."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = fold(copy.deepcopy(network).eval())
+        first = next(m for m in self.network.modules() if isinstance(m, nn.Conv2d))
+        first.weight.data /= 255
+
+    def forward(self, pixels: Tensor) -> Tensor | Sequence[Tensor]:
+        outputs: Tensor | Sequence[Tensor] = self.network(pixels.float())
+        return outputs
+
+
+def write_graph(network: nn.Module, window_px: int, outputs: list[str], path: Path) -> None:
+    program = torch.onnx.export(
+        FromBytes(network).eval(),
+        (torch.zeros(1, 3, window_px, window_px, dtype=torch.uint8),),
+        input_names=["pixels"],
+        output_names=outputs,
+        opset_version=18,
+        verbose=False,
+    )
+    assert program is not None
+    model = program.model_proto
+    # The exporter notes source paths and stack traces on every node.
+    graph = model.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        del part.metadata_props[:]
+    del graph.value_info[:]
+    model.ir_version = 8
+    onnx.checker.check_model(model)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, path)
+
+
+def export_detector(network: Detector, folder: Path) -> None:
+    names = [f"stride_{stride}" for stride in STRIDES]
+    write_graph(network, DETECTOR_WINDOW_PX, names, folder / "detector.onnx")
+
+
+def export_density(network: DensityNetwork, folder: Path) -> None:
+    write_graph(network, DENSITY_WINDOW_PX, ["density"], folder / "density.onnx")
