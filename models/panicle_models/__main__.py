@@ -7,14 +7,16 @@ import cv2
 import torch
 
 from .data.scenes import Scenes
-from .export import export_density, export_detector
+from .export import export, recalibrated
 from .networks.detector import Detector
+from .networks.fast import FastNetwork
 from .training.density import DensityTraining, train_density
 from .training.detector import train_detector
+from .training.distillation import train_fast
 from .training.loop import load_trained
 
 # Each network's shipped width and training steps.
-SHIPPED = {"detector": (0.25, 15_000), "density": (0.125, 7_000)}
+SHIPPED = {"detector": (0.25, 15_000), "density": (0.125, 11_000), "fast": (1.0, 12_000)}
 
 
 def arguments() -> argparse.Namespace:
@@ -27,8 +29,10 @@ def arguments() -> argparse.Namespace:
         train.add_argument("data", type=Path, help="folder that holds the four training sets")
         train.add_argument("--width", type=float, default=width, help="default: %(default)s")
         train.add_argument("--steps", type=int, default=steps, help="default: %(default)s")
-    export = commands.add_parser("export", help="write a folder that `panicle --models` takes")
-    export.add_argument("out", type=Path)
+    write = commands.add_parser("export", help="write a folder that `panicle --models` takes")
+    write.add_argument("out", type=Path)
+    write.add_argument("--threshold", type=float, default=0.5, help="the score that becomes 0.5")
+    write.add_argument("--density-gain", type=float, default=1.0, help="multiplies densities")
     return parser.parse_args()
 
 
@@ -41,9 +45,17 @@ def main() -> None:
         train_detector(Scenes(args.data), args.width, args.steps, detector)
     elif args.command == "density":
         train_density(Scenes(args.data), detector, args.width, args.steps, density)
+    elif args.command == "fast":
+        train_fast(Scenes(args.data), args.run, args.width, args.steps)
     else:
-        export_detector(load_trained(Detector, detector), args.out)
-        export_density(load_trained(DensityTraining, density).network, args.out)
+        networks: dict[str, torch.nn.Module] = {
+            "detector": load_trained(Detector, detector),
+            "density": load_trained(DensityTraining, density).network,
+        }
+        if (args.run / "fast.pt").exists():
+            networks["fast"] = load_trained(FastNetwork, args.run / "fast.pt")
+        for name, network in networks.items():
+            export(name, recalibrated(network, args.threshold, args.density_gain), args.out)
 
 
 if __name__ == "__main__":

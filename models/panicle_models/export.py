@@ -1,6 +1,7 @@
 """Writes a trained network as the ONNX graph that the product runs."""
 
 import copy
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,8 +9,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from .networks.density import DensityNetwork
-from .networks.detector import STRIDES, Detector
+from .networks.detector import BINS, STRIDES
 from .networks.layers import fold
 
 DETECTOR_WINDOW_PX = 1024
@@ -52,10 +52,25 @@ def write_graph(network: nn.Module, window_px: int, outputs: list[str], path: Pa
     onnx.save(model, path)
 
 
-def export_detector(network: Detector, folder: Path) -> None:
-    names = [f"stride_{stride}" for stride in STRIDES]
-    write_graph(network, DETECTOR_WINDOW_PX, names, folder / "detector.onnx")
+def recalibrated(network: nn.Module, threshold: float, density_gain: float) -> nn.Module:
+    """A copy in which the score `threshold` becomes 0.5, and densities are scaled."""
+    network = copy.deepcopy(network)
+    for conv in network.modules():
+        if isinstance(conv, nn.Conv2d) and conv.out_channels == 4 * BINS + 1:
+            assert conv.bias is not None
+            conv.bias.data[-1] -= math.log(threshold / (1 - threshold))
+
+    def scale(_module: nn.Module, _inputs: object, output: Tensor | list[Tensor]) -> object:
+        if isinstance(output, Tensor):
+            return output * density_gain
+        return [*output[: len(STRIDES)], *(x * density_gain for x in output[len(STRIDES) :])]
+
+    network.register_forward_hook(scale)
+    return network
 
 
-def export_density(network: DensityNetwork, folder: Path) -> None:
-    write_graph(network, DENSITY_WINDOW_PX, ["density"], folder / "density.onnx")
+def export(name: str, network: nn.Module, folder: Path) -> None:
+    boxes = [f"stride_{stride}" for stride in STRIDES]
+    outputs = {"detector": boxes, "density": ["density"], "fast": [*boxes, "density"]}[name]
+    window_px = DENSITY_WINDOW_PX if name == "density" else DETECTOR_WINDOW_PX
+    write_graph(network, window_px, outputs, folder / f"{name}.onnx")

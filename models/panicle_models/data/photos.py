@@ -27,7 +27,7 @@ class Photo:
 
     @property
     def fruit(self) -> Floats:
-        return self.labels[self.labels[:, 4] == FRUIT]
+        return self.labels.compress(self.labels[:, 4] == FRUIT, axis=0)
 
     @property
     def fruit_px(self) -> float | None:
@@ -77,7 +77,7 @@ def unstretched(photo: Photo) -> Photo:
 def redness(pixels: Pixels) -> Floats:
     """0 for grey or green, up to 1 for pure red."""
     red, green = pixels[..., 0].astype(np.float32), pixels[..., 1].astype(np.float32)
-    return np.clip((red - green) / (red + green + 30), 0, 1)
+    return np.asarray(np.clip((red - green) / (red + green + 30), 0, 1), np.float32)
 
 
 def doubting_unlabelled_red(photo: Photo) -> Photo:

@@ -37,7 +37,7 @@ def view(random: Random, photo: Photo, scale: float, width: int, height: int) ->
     corner = random.random(2) * (whole - taken)
     if len(photo.fruit) and random.random() < 0.6:
         corner = np.clip(
-            random.choice(photo.fruit)[:2] - random.random(2) * taken, 0, whole - taken
+            pick(random, list(photo.fruit[:, :2])) - random.random(2) * taken, 0, whole - taken
         )
     x, y = corner.astype(int)
     method = cv2.INTER_AREA if scale < 0.7 else cv2.INTER_LINEAR

@@ -34,6 +34,17 @@ class OcclusionAttention(nn.Module):
         return x * spread_over_cells(self.excite(summary).sigmoid().exp(), self.stride)
 
 
+def box_output(channels: int) -> nn.Conv2d:
+    """Starts with small boxes and rare fruit, so that the first assignments are useful."""
+    output = nn.Conv2d(channels, 4 * BINS + 1, 1)
+    assert output.bias is not None
+    with torch.no_grad():
+        output.weight *= 0.1
+        output.bias[:-1] = (-0.7 * torch.arange(BINS)).repeat(4)
+        output.bias[-1] = -4.5
+    return output
+
+
 class Head(nn.Module):
     """One stem for boxes and scores. Channels: 4 × BINS side-distance logits, then the score's."""
 
@@ -45,13 +56,7 @@ class Head(nn.Module):
             Conv(channels, channels, 3, groups=channels),
             OcclusionAttention(channels, stride),
         )
-        self.output = nn.Conv2d(channels, 4 * BINS + 1, 1)
-        assert self.output.bias is not None
-        with torch.no_grad():
-            self.output.weight *= 0.1
-            # Start with small boxes and rare fruit, so that the first assignments are useful.
-            self.output.bias[:-1] = (-0.7 * torch.arange(BINS)).repeat(4)
-            self.output.bias[-1] = -4.5
+        self.output = box_output(channels)
 
     def forward(self, x: Tensor) -> Tensor:
         y: Tensor = self.output(self.stem(x))

@@ -56,7 +56,9 @@ def assign(
     fruit, anchor, overlap, fitness = fruit[best], anchor[best], overlap[best], fitness[best]
     # The root keeps small fruit, whose IoU is lower at the same pixel error, from scoring low.
     quality = largest_in_group(overlap, fruit, len(boxes)).sqrt()
-    return fruit, anchor, quality * fitness / largest_in_group(fitness, fruit, len(boxes))
+    # Nearly flat, or a fruit that lies between cells would score lower than one centred on a cell.
+    rank = (fitness / largest_in_group(fitness, fruit, len(boxes))) ** 0.2
+    return fruit, anchor, quality * rank
 
 
 def detection_loss(predictions: Predictions, labels: Tensor) -> Tensor:
@@ -84,4 +86,21 @@ def detection_loss(predictions: Predictions, labels: Tensor) -> Tensor:
     sides = (-(nearest_bins * likelihood).sum(-1).mean(-1) * target).sum()
 
     # Telling fruit from leaf matters more to a count than a tight box does.
-    return (1.5 * score + 5.0 * box + 1.0 * sides) / target.sum().clamp(min=20)
+    total: Tensor = 1.5 * score + 5.0 * box + sides
+    return total / target.sum().clamp(min=20)
+
+
+def unsteadiness(predictions: Predictions, labels: Tensor, moved: Tensor) -> Tensor:
+    """How much the best score at each label changes when its picture is moved.
+
+    Glimpsed fruit have no other loss, and are the ones whose scores hover at the threshold.
+    """
+    in_view = (moved[:, 3:5] < predictions.centres.max()).all(1)
+
+    def best_scores(rows: Tensor) -> Tensor:
+        middle = (rows[:, 1:3] + rows[:, 3:5]) / 2
+        label, anchor = cells_inside(predictions, (rows[:, 1:5] + middle.repeat(1, 2)) / 2)
+        scores = predictions.score_logits[rows[label, 0].long(), anchor].sigmoid()
+        return scores.new_zeros(len(rows)).scatter_reduce(0, label, scores, "amax")
+
+    return (best_scores(labels[in_view]) - best_scores(moved[in_view])).square().sum()

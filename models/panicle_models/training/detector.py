@@ -6,12 +6,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.scenes import Scenes
+from ..boxes import centres
+from ..data.photos import GLIMPSE, Photo
+from ..data.scenes import SIDE, Scenes
 from ..networks.detector import Detector, Predictions
-from .detection_loss import detection_loss
+from .detection_loss import detection_loss, unsteadiness
 from .loop import DEVICE, Schedule, as_batch, half_precision, train
 
-BATCH = 12
+SCENES = 9
+# This many scenes are shown again a few pixels over, and each fruit must score the same in both.
+TWINS = 3
+STEADINESS_WEIGHT = 0.04
+
+
+def nudged(scene: Photo, right: int, down: int) -> Photo:
+    pixels = np.pad(scene.pixels, ((down, 0), (right, 0), (0, 0)))[:SIDE, :SIDE]
+    labels = scene.labels + np.array([right, down, right, down, 0], np.float32)
+    labels[(centres(labels) > SIDE - 3).any(1), 4] = GLIMPSE
+    labels[:, :4] = labels[:, :4].clip(0, SIDE)
+    return Photo(pixels, labels, [])
 
 
 def train_detector(scenes: Scenes, width: float, steps: int, checkpoint: Path) -> None:
@@ -20,10 +33,13 @@ def train_detector(scenes: Scenes, width: float, steps: int, checkpoint: Path) -
 
     def loss_at(step: int) -> Tensor:
         random = np.random.default_rng([1, step])
-        batch = [scenes.scene(random) for _ in range(BATCH)]
+        batch = [scenes.scene(random) for _ in range(SCENES)]
+        batch += [nudged(scene, *random.integers(1, 14, 2)) for scene in batch[:TWINS]]
         labels = np.concatenate([np.insert(s.labels, 0, i, axis=1) for i, s in enumerate(batch)])
         with half_precision():
             maps = model(as_batch(scene.pixels for scene in batch))
-        return detection_loss(Predictions(maps), torch.from_numpy(labels).to(DEVICE))
+        predictions, rows = Predictions(maps), torch.from_numpy(labels).to(DEVICE)
+        wobble = unsteadiness(predictions, rows[rows[:, 0] < TWINS], rows[rows[:, 0] >= SCENES])
+        return detection_loss(predictions, rows) + STEADINESS_WEIGHT * wobble
 
     train(model, loss_at, Schedule(steps, 3e-3), checkpoint, width)

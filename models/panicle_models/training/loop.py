@@ -79,7 +79,8 @@ def train(
 ) -> None:
     """Trains up to the schedule's last step, resuming from `checkpoint` if it exists."""
     model.to(DEVICE, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    kernels, others = [], []
+    kernels: list[nn.Parameter] = []
+    others: list[nn.Parameter] = []
     for name, parameter in model.named_parameters():
         hidden = name.endswith("conv.weight") and parameter.shape[1] > 3
         (kernels if hidden else others).append(parameter)
