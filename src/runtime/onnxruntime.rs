@@ -1,0 +1,69 @@
+//! ONNX Runtime, loaded at run time. One window runs on one core, in a session of its own.
+
+use std::borrow::Cow;
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::ffi::OsString;
+use std::sync::OnceLock;
+
+use anyhow::{Result, anyhow};
+use ort::environment::Environment;
+use ort::session::Session;
+use ort::value::TensorRef;
+
+use super::graph::Graph;
+use super::pool::Pool;
+use crate::vision::network::Network;
+
+pub const LIBRARY_VARIABLE: &str = "ORT_DYLIB_PATH";
+
+pub struct OnnxRuntime {
+    model: Cow<'static, [u8]>,
+    shape: [usize; 4],
+    sessions: Pool<Session>,
+}
+
+fn environment() -> Result<&'static Environment> {
+    static LOADED: OnceLock<Result<Environment, String>> = OnceLock::new();
+    let load = || {
+        let named = std::env::var_os(LIBRARY_VARIABLE).filter(|path| !path.is_empty());
+        let path =
+            named.unwrap_or_else(|| OsString::from(format!("{DLL_PREFIX}onnxruntime{DLL_SUFFIX}")));
+        let builder = ort::init_from(path).map_err(|error| {
+            format!("{error}; set {LIBRARY_VARIABLE} to ONNX Runtime's library")
+        })?;
+        builder.with_telemetry(false).build().map_err(|error| error.to_string())
+    };
+    LOADED.get_or_init(load).as_ref().map_err(|error| anyhow!("{error}"))
+}
+
+/// Fails when the library cannot be loaded.
+pub fn probe() -> Result<()> {
+    environment().map(drop)
+}
+
+fn session(model: &[u8]) -> Result<Session> {
+    let builder = Session::builder(environment()?)?.with_intra_threads(1);
+    Ok(builder.map_err(|error| anyhow!("{error}"))?.commit_from_memory(model)?)
+}
+
+impl OnnxRuntime {
+    pub fn load(graph: &Graph) -> Result<Self> {
+        let side = graph.signature.window_px as usize;
+        let sessions = Pool::new(session(&graph.bytes)?);
+        Ok(Self { model: graph.bytes.clone(), shape: [1, 3, side, side], sessions })
+    }
+}
+
+impl Network for OnnxRuntime {
+    fn run(&self, pixels: &[u8]) -> Result<Vec<Vec<f32>>> {
+        let run = |session: &mut Session| {
+            let input = TensorRef::from_array_view((self.shape, pixels))?;
+            let outputs = session.run(ort::inputs![input])?;
+            outputs
+                .values()
+                .map(|output| Ok(output.try_extract_tensor::<f32>()?.1.to_vec()))
+                .collect()
+        };
+        self.sessions.with(|| session(&self.model), run)
+    }
+}

@@ -1,0 +1,108 @@
+//! The first stage: fruit boxes from the detector's maps.
+
+use anyhow::Result;
+use image::RgbImage;
+use rayon::prelude::*;
+use rstar::RTree;
+use rstar::primitives::Rectangle;
+
+use super::Fruit;
+use super::density::{self, Cell};
+use super::network::{Map, Model};
+use super::seams::{self, Sighting};
+use super::tiling::{Layout, Patch};
+use crate::geometry::Rect;
+
+/// Each side's distance from the cell is a distribution over this many strides.
+const BINS: usize = 16;
+/// The left, top, right and bottom distributions, then the score's logit.
+pub const BOX_CHANNELS: usize = 4 * BINS + 1;
+pub const COARSEST_STRIDE_PX: u32 = 32;
+/// Most of a frame's cells hold less, and together they would add nothing to a count.
+const EMPTY_CELL: f32 = 1e-3;
+const SAME_FRUIT_IOU: f32 = 0.45;
+/// A box this far inside a better one is a part of that fruit, not a neighbour.
+const SAME_FRUIT_COVER: f32 = 0.8;
+
+pub struct Detections {
+    /// Best first.
+    pub fruit: Vec<Fruit>,
+    /// The unmasked density map, from a network that has a density head too.
+    pub cells: Vec<Cell>,
+}
+
+/// Finds every fruit that scores at least `least_score`.
+pub fn detect(detector: &Model, picture: &RgbImage, least_score: f32) -> Result<Detections> {
+    let window_px = detector.signature.window_px;
+    let layout = Layout { window_px, overlap_px: 64, align_px: COARSEST_STRIDE_PX, gutter_px: 16 };
+    let in_window = |window: &Vec<Patch>| {
+        let maps = detector.run(&layout.pixels(window, &[picture]))?;
+        let (mut sightings, mut cells) = (Vec::new(), Vec::new());
+        for &patch in window {
+            let found = distinct(candidates(&patch, &maps, least_score));
+            sightings.extend(found.into_iter().map(|fruit| Sighting { fruit, patch }));
+            for map in maps.iter().filter(|map| map.shape == density::SHAPE) {
+                cells.extend(
+                    density::owned_cells(&patch, map).filter(|cell| cell.fruit >= EMPTY_CELL),
+                );
+            }
+        }
+        Ok((sightings, cells))
+    };
+    let windows = layout.windows([picture.dimensions()]);
+    let (sightings, cells): (Vec<_>, Vec<_>) =
+        windows.par_iter().with_max_len(1).map(in_window).collect::<Result<_>>()?;
+    Ok(Detections {
+        fruit: seams::join(&sightings.concat(), picture.dimensions()),
+        cells: cells.concat(),
+    })
+}
+
+fn candidates(patch: &Patch, maps: &[Map], least_score: f32) -> Vec<Fruit> {
+    let least_logit = (least_score / (1.0 - least_score)).ln();
+    let mut found = Vec::new();
+    for map in maps.iter().filter(|map| map.shape.channels == BOX_CHANNELS) {
+        for (row, column, [x, y]) in patch.cells(map.shape.stride_px) {
+            let logit = map.at(4 * BINS, row, column);
+            if logit < least_logit {
+                continue;
+            }
+            let [left, top, right, bottom] = [0, 1, 2, 3].map(|side| {
+                let logits = std::array::from_fn(|bin| map.at(side * BINS + bin, row, column));
+                expected_bin(logits) * map.shape.stride_px as f32
+            });
+            let reach = Rect::from([x - left, y - top, x + right, y + bottom]);
+            let rect = reach.intersection(&patch.source.rect());
+            if rect.width().min(rect.height()) >= 2.0 {
+                found.push(Fruit { rect, score: 1.0 / (1.0 + (-logit).exp()) });
+            }
+        }
+    }
+    found
+}
+
+fn expected_bin(logits: [f32; BINS]) -> f32 {
+    let largest = logits.into_iter().fold(f32::MIN, f32::max);
+    let weights = logits.map(|logit| (logit - largest).exp());
+    let moment: f32 = weights.iter().enumerate().map(|(bin, weight)| bin as f32 * weight).sum();
+    moment / weights.iter().sum::<f32>()
+}
+
+/// Non-maximum suppression. It drops boxes and never joins them, so touching fruit stay two.
+fn distinct(mut found: Vec<Fruit>) -> Vec<Fruit> {
+    found.sort_by(|a, b| b.score.total_cmp(&a.score));
+    let mut kept = RTree::<Rectangle<[f32; 2]>>::new();
+    found.retain(|Fruit { rect, .. }| {
+        let is_new = !kept.locate_in_envelope_intersecting(rect.envelope()).any(|better| {
+            let ([x0, y0], [x1, y1]) = (better.lower(), better.upper());
+            let better = Rect { x0, y0, x1, y1 };
+            rect.iou(&better) > SAME_FRUIT_IOU
+                || rect.intersection(&better).area() > SAME_FRUIT_COVER * rect.area()
+        });
+        if is_new {
+            kept.insert(rect.envelope().into());
+        }
+        is_new
+    });
+    found
+}
