@@ -1,0 +1,224 @@
+import bisect
+import json
+import random
+import signal
+import sqlite3
+import statistics
+import time
+from contextlib import closing
+from datetime import datetime
+
+import pytest
+from pymavlink import mavutil
+
+from rigs.autopilot import START_UTC, Autopilot, Wire, metres_apart, place_at
+from rigs.product import ROOT, daemon, exported, panicle, refusal, wait_for
+
+POSE = ["lat", "lon", "alt_amsl_m", "alt_rel_m", "yaw_deg", "pitch_deg", "roll_deg"]
+
+
+def utc(row):
+    return datetime.fromisoformat(row["time_utc"]).timestamp()
+
+
+def place(row):
+    return float(row["lat"]), float(row["lon"])
+
+
+def flying(autopilot, camera, out, *more):
+    return daemon("--camera", camera, "--mavlink", autopilot.wire.address, "--out", out, *more)
+
+
+def rows_in(flights, table):
+    total = 0
+    for log in flights.glob("*/telemetry.tlog"):
+        with closing(sqlite3.connect(log.with_name("flight.sqlite"))) as database:
+            total += database.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+    return total
+
+
+@pytest.mark.parametrize(("link", "version"), [("udpin", 1), ("tcpout", 2), ("serial", 2)])
+def test_triggered_frames_carry_the_pose_of_their_moment(tmp_path, photos, link, version):
+    out = tmp_path / "flights"
+    with Autopilot(link, version) as autopilot, flying(autopilot, photos(5), out) as process:
+        wait_for(lambda: len(autopilot.heard("HEARTBEAT")) >= 2)
+        asked = []
+        for _ in range(5):
+            asked.append(autopilot.trigger())
+            time.sleep(0.33)
+        assert process.wait(60) == 0
+        wait_for(lambda: len(autopilot.heard("CAMERA_IMAGE_CAPTURED")) == 5)
+
+    rows = exported(out)
+    announced = autopilot.heard("CAMERA_IMAGE_CAPTURED")
+    for row, asked_at, announcement in zip(rows, asked, announced, strict=True):
+        seconds = utc(row) - START_UTC
+        assert metres_apart(place(row), place_at(seconds)) < 0.03
+        assert abs(seconds - asked_at) < 0.15
+        assert float(row["alt_rel_m"]) == pytest.approx(10 + 0.5 * seconds, abs=0.01)
+        assert float(row["alt_amsl_m"]) == pytest.approx(50 + 0.5 * seconds, abs=0.01)
+        angles = [float(row[name]) for name in POSE[4:]]
+        assert angles == pytest.approx([(170 + 10 * seconds) % 360, -5.73, 2.86], abs=0.05)
+        assert float(row["count"]) > 0
+        assert announcement.image_index == int(row["frame"])
+        assert metres_apart((announcement.lat / 1e7, announcement.lon / 1e7), place(row)) < 0.02
+    # The median, because a busy machine can be late to take up any one photo.
+    errors = [metres_apart(place(row), place_at(at)) for row, at in zip(rows, asked, strict=True)]
+    assert sorted(errors)[2] < 0.1
+
+    assert {(m.get_srcSystem(), m.get_srcComponent()) for m in autopilot.received} == {(3, 100)}
+    assert {m.command for m in autopilot.heard("COMMAND_LONG")} == {511}
+    log = mavutil.mavlink_connection(str(out / "flight-0001/telemetry.tlog"))
+    assert log.recv_match(type="GLOBAL_POSITION_INT").alt > 50_000
+
+
+def test_the_real_log_tags_the_real_photos(tmp_path, data):
+    log = mavutil.mavlink_connection(str(data / "flight-logs/copter-mavlink1.tlog"))
+    stretch, first = [], None
+    while (message := log.recv_match()) and message._timestamp < (
+        first := first or message._timestamp
+    ) + 830:
+        if message._timestamp >= first + 795:
+            stretch.append(message)
+    wire, out = Wire("udpin"), tmp_path / "flights"
+    arguments = ["--camera", data / "litchi-canopy", "--mavlink", wire.address, "--interval", 1]
+    with daemon(*arguments, "--out", out) as process:
+        started = time.monotonic() - stretch[0]._timestamp
+        for message in stretch:
+            time.sleep(max(0, started + message._timestamp - time.monotonic()))
+            wire.write(message.get_msgbuf())
+            if process.poll() is not None:
+                break
+        assert process.wait(120) == 0
+
+    clocks = [m for m in stretch if m.get_type() == "SYSTEM_TIME"][:20]
+    booted = statistics.median(m.time_unix_usec / 1e6 - m.time_boot_ms / 1e3 for m in clocks)
+    fixes = [m for m in stretch if m.get_type() == "GLOBAL_POSITION_INT"]
+    times = [booted + m.time_boot_ms / 1e3 for m in fixes]
+    rows = exported(out)
+    assert len(rows) == 6
+    for row in rows:
+        after = bisect.bisect(times, utc(row))
+        share = (utc(row) - times[after - 1]) / (times[after] - times[after - 1])
+        a, b = fixes[after - 1], fixes[after]
+        expected = (
+            (a.lat + (b.lat - a.lat) * share) / 1e7,
+            (a.lon + (b.lon - a.lon) * share) / 1e7,
+        )
+        assert metres_apart(place(row), expected) < 0.1
+        assert all(row[name] for name in [*POSE, "count"])
+    assert metres_apart(place(rows[0]), place(rows[-1])) > 2
+
+
+def test_frames_without_a_fix_or_telemetry_are_kept_with_no_pose(tmp_path, photos):
+    out = tmp_path / "flights"
+    with Autopilot() as autopilot, flying(autopilot, photos(3), out) as process:
+
+        def photograph():
+            done = len(autopilot.heard("CAMERA_IMAGE_CAPTURED"))
+            autopilot.trigger()
+            wait_for(lambda: len(autopilot.heard("CAMERA_IMAGE_CAPTURED")) > done)
+
+        autopilot.has_fix = False
+        wait_for(lambda: len(autopilot.heard("HEARTBEAT")) >= 2)
+        photograph()
+        autopilot.has_fix = True
+        time.sleep(0.6)
+        photograph()
+        autopilot.is_sending = False
+        time.sleep(0.4)
+        photograph()
+        assert process.wait(60) == 0
+
+    rows = exported(out)
+    assert [[bool(row[name]) for name in POSE] for row in rows] == [
+        [False] * 7,
+        [True] * 7,
+        [False] * 7,
+    ]
+    assert all(row["count"] for row in rows)
+    assert START_UTC < utc(rows[0]) < utc(rows[1]) < utc(rows[2])
+    assert "no position" in autopilot.heard("STATUSTEXT")[0].text
+    panicle("export", out, "--out", tmp_path / "frames.geojson")
+    unplaced, placed, _ = json.loads((tmp_path / "frames.geojson").read_text())["features"]
+    assert unplaced["geometry"] is None and unplaced["properties"]["lat"] is None
+    assert placed["geometry"] == {"type": "Point", "coordinates": list(place(rows[1]))[::-1]}
+
+
+def test_a_stop_leaves_a_backlog_that_a_restart_finishes(tmp_path, photos):
+    out, camera = tmp_path / "flights", photos(200)
+    with Autopilot() as autopilot:
+        with flying(autopilot, camera, out, "--interval", 0.02, "--backend", "tract") as process:
+            wait_for(lambda: len(autopilot.heard("CAMERA_IMAGE_CAPTURED")) >= 15)
+            process.send_signal(signal.SIGTERM)
+            assert process.wait(30) == 0
+        stored = rows_in(out, "frames")
+        assert rows_in(out, "results") < stored
+        with flying(autopilot, camera, out) as process:
+            wait_for(lambda: rows_in(out, "results") == stored)
+            autopilot.trigger()
+            wait_for(lambda: rows_in(out, "results") == stored + 1)
+    assert [int(row["frame"]) for row in exported(out)] == list(range(stored + 1))
+
+
+@pytest.mark.parametrize("kills", [4, pytest.param(100, marks=pytest.mark.full)])
+def test_no_announced_frame_is_lost_to_a_kill(tmp_path, photos, kills):
+    out, camera, chance = tmp_path / "flights", photos(60), random.Random(1)
+    with Autopilot() as autopilot:
+        for _ in range(kills):
+            before = len(autopilot.heard("CAMERA_IMAGE_CAPTURED"))
+            with flying(autopilot, camera, out, "--interval", 0.1):
+                if chance.random() < 0.7:
+                    wait_for(
+                        lambda before=before: len(autopilot.heard("CAMERA_IMAGE_CAPTURED")) > before
+                    )
+                time.sleep(chance.uniform(0, 0.3))
+    rows = {int(row["frame"]): row for row in exported(out)}
+    announced = [message.image_index for message in autopilot.heard("CAMERA_IMAGE_CAPTURED")]
+    assert announced and len(set(announced)) == len(announced)
+    assert all(rows[index]["lat"] for index in announced)
+    assert all(row["count"] for row in rows.values())
+
+
+def test_arming_opens_a_flight_and_a_garbled_dropped_link_recovers(tmp_path, photos):
+    out = tmp_path / "flights"
+    with Autopilot("tcpout") as autopilot, flying(autopilot, photos(2), out) as process:
+        wait_for(lambda: len(autopilot.heard("HEARTBEAT")) >= 2)
+        autopilot.trigger()
+        wait_for(lambda: autopilot.heard("CAMERA_IMAGE_CAPTURED"))
+        autopilot.is_armed = False
+        time.sleep(0.5)
+        autopilot.wire.write(random.Random(1).randbytes(5000))
+        autopilot.wire.end.shutdown(2)
+        autopilot.is_armed = True
+        wait_for((out / "flight-0002").exists)
+        time.sleep(0.5)
+        autopilot.trigger()
+        assert process.wait(60) == 0
+    rows = exported(out)
+    assert [row["flight"][-4:] for row in rows] == ["0001", "0002"]
+    assert all(row["lat"] for row in rows)
+
+
+def test_a_bad_photo_in_the_folder_costs_only_itself(tmp_path, photos):
+    camera, out = photos(3), tmp_path / "flights"
+    (camera / "001.jpg").write_text("no picture")
+    (camera / "002.jpg").write_bytes((camera / "000.jpg").read_bytes())
+    link = Wire("udpin").address
+    done = panicle(
+        "run", "--camera", camera, "--mavlink", link, "--interval", 0.1, "--out", out, status=1
+    )
+    assert "001.jpg: not a JPEG or PNG image" in done.stderr
+    assert [row["time_utc"] for row in exported(out)] == ["", ""]
+
+
+def test_config_faults_name_the_file_and_the_line(tmp_path):
+    config = tmp_path / "panicle.toml"
+    config.write_text('out = "x"\n[camera]\nsorce = "/dev/video0"\n')
+    assert "panicle.toml: line 3: unknown field `sorce`" in refusal("run", "--config", config)
+    config.write_text('[mavlink]\naddress = "udp:14540"\n')
+    assert "line 2: `udp:14540` is not udpin" in refusal("run", "--config", config)
+    assert "--camera" in refusal("run", status=2)
+    assert "neither a folder" in refusal(
+        "run", "--config", ROOT / "systemd/panicle.toml", "--camera", config
+    )
