@@ -71,18 +71,35 @@ def quantise(model: Path, out: Path, counted: list[Json]) -> None:
         and node.output[0] in followed_by_relu
         and weights[node.input[1]][1] >= 16
     ]
-    outputs = {node.output[0] for node in convolutions}
-    relus = [node for node in graph.node if node.op_type == "Relu" and node.input[0] in outputs]
+    names = [node.name for node in convolutions]
     quantization.quantize_static(
         model,
         out,
         Reader(windows(counted, side, model.name == "density.onnx")),
         per_channel=True,
-        nodes_to_quantize=[node.name for node in convolutions + relus],
-        op_types_to_quantize=["Conv", "Relu"],
+        nodes_to_quantize=names,
+        op_types_to_quantize=["Conv"],
         # TensorRT takes only signed, symmetric scales, with the bias left in floating point.
-        extra_options={"ActivationSymmetric": True, "WeightSymmetric": True, "QuantizeBias": False},
+        extra_options={
+            "ActivationSymmetric": True,
+            "WeightSymmetric": True,
+            "QuantizeBias": False,
+            "DedicatedQDQPair": True,
+        },
     )
+    onnx.save(with_float_side_branches(onnx.load(out), set(names)), out)
+
+
+def with_float_side_branches(model: onnx.ModelProto, quantised: set[str]) -> onnx.ModelProto:
+    """Only the quantised convolutions read a quantised input; a shared one would not be fused."""
+    makers = {node.output[0]: node for node in model.graph.node}
+    for node in model.graph.node:
+        for index, name in enumerate([] if node.name in quantised else node.input):
+            if name in makers and makers[name].op_type == "DequantizeLinear":
+                source = makers[makers[name].input[0]].input[0]
+                if makers[source].name not in quantised:
+                    node.input[index] = source
+    return model
 
 
 def model_labelled(counted: list[Json], folder: Path) -> Path:

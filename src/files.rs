@@ -6,6 +6,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+/// Starts the name of a file that is still being written.
+pub const DRAFT_PREFIX: &str = ".draft-";
+
 /// The folder that holds a file.
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
@@ -22,7 +25,7 @@ pub fn write_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) 
         let folder = folder_of(path);
         fs::create_dir_all(folder)?;
         let create = |name: &Path| fs::File::create_new(name);
-        let draft = tempfile::Builder::new().prefix(".draft-").make_in(folder, create)?;
+        let draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).make_in(folder, create)?;
         let mut buffered = BufWriter::new(draft.as_file());
         fill(&mut buffered)?;
         buffered.into_inner().map_err(|error| error.into_error())?.sync_all()?;

@@ -56,6 +56,10 @@ impl Rect {
         [self.x0 + right, self.y0 + down, self.x1 + right, self.y1 + down].into()
     }
 
+    pub fn scaled(&self, across: f32, down: f32) -> Self {
+        [self.x0 * across, self.y0 * down, self.x1 * across, self.y1 * down].into()
+    }
+
     pub fn grown(&self, margin: f32) -> Self {
         [self.x0 - margin, self.y0 - margin, self.x1 + margin, self.y1 + margin].into()
     }

@@ -100,7 +100,7 @@ fn every_shipped_model_in_fp16_agrees_with_tract() {
     let cache = tempfile::tempdir().unwrap();
     let (device, record) = device(cache.path(), 100300, 1.0);
     for (graph, built) in shipped().iter().zip(1..) {
-        device.load(graph).unwrap();
+        device.load(graph).unwrap_or_else(|error| panic!("{}: {error}", graph.name));
         assert_eq!(record.builds.load(SeqCst), built);
         assert_eq!(record.runs.load(SeqCst), built, "the check runs each new engine once");
     }

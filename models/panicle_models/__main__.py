@@ -16,7 +16,7 @@ from .training.distillation import train_fast
 from .training.loop import load_trained
 
 # Each network's shipped width and training steps.
-SHIPPED = {"detector": (0.25, 15_000), "density": (0.125, 11_000), "fast": (1.0, 12_000)}
+SHIPPED = {"detector": (0.25, 15_000), "density": (0.125, 11_500), "fast": (1.0, 13_000)}
 
 
 def arguments() -> argparse.Namespace:

@@ -27,6 +27,17 @@ pub struct Vehicle {
     streams_checked_s: Option<f64>,
 }
 
+fn heartbeat() -> MavMessage {
+    MavMessage::HEARTBEAT(HEARTBEAT_DATA {
+        mavtype: MavType::MAV_TYPE_CAMERA,
+        autopilot: MavAutopilot::MAV_AUTOPILOT_INVALID,
+        base_mode: MavModeFlag::empty(),
+        system_status: MavState::MAV_STATE_ACTIVE,
+        custom_mode: 0,
+        mavlink_version: 3,
+    })
+}
+
 impl Vehicle {
     /// With no system id, it follows the first autopilot that it hears.
     pub fn new(wanted_system: Option<u8>) -> Self {
@@ -78,18 +89,16 @@ impl Vehicle {
         }
     }
 
+    /// A heartbeat and the system to send it as, for a link whose other end waits to be called.
+    pub fn greeting(&self) -> Option<(u8, MavMessage)> {
+        self.address.is_none().then(|| (self.wanted_system.unwrap_or(1), heartbeat()))
+    }
+
     /// What to send once a second. None of it moves the vehicle.
     pub fn upkeep(&mut self, now_s: f64) -> Vec<MavMessage> {
         let Some((target_system, target_component)) = self.address else { return Vec::new() };
         let mut messages = vec![
-            MavMessage::HEARTBEAT(HEARTBEAT_DATA {
-                mavtype: MavType::MAV_TYPE_CAMERA,
-                autopilot: MavAutopilot::MAV_AUTOPILOT_INVALID,
-                base_mode: MavModeFlag::empty(),
-                system_status: MavState::MAV_STATE_ACTIVE,
-                custom_mode: 0,
-                mavlink_version: 3,
-            }),
+            heartbeat(),
             MavMessage::TIMESYNC(TIMESYNC_DATA {
                 tc1: 0,
                 ts1: (now_s * 1e9) as i64,

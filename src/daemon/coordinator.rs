@@ -22,7 +22,7 @@ const TICK: Duration = Duration::from_millis(5);
 const MOST_WAIT_FOR_TELEMETRY_S: f64 = 3.0;
 const FIRST_TELEMETRY_ROUND_S: f64 = 0.6;
 /// Of the two seconds that a stop may take, the part spent waiting for the last poses.
-const LAST_POSES_S: f64 = 0.8;
+const LAST_POSES_S: f64 = 1.1;
 
 pub struct Coordinator {
     pub started: Instant,
@@ -220,6 +220,11 @@ impl Coordinator {
 
     fn upkeep(&mut self, now_s: f64, pending: &mut Pending) {
         pending.upkeep_due_s = now_s + 1.0;
+        if let Some((system, greeting)) =
+            self.vehicle.greeting().filter(|_| self.link.must_speak_first)
+        {
+            self.link.send(system, CAMERA_COMPONENT, &greeting);
+        }
         let messages = [self.vehicle.upkeep(now_s), self.status.values(now_s)].concat();
         self.send(messages);
         let records = std::mem::take(&mut pending.telemetry_log);

@@ -33,7 +33,7 @@ use crate::link::{Address, Link};
 use crate::pose::Attitude;
 
 /// After a stop, how long the analyst has to finish its window. It may be building an engine.
-const ANALYST_GRACE: Duration = Duration::from_millis(700);
+const ANALYST_GRACE: Duration = Duration::from_millis(400);
 
 pub struct Summary {
     pub recorded: u64,

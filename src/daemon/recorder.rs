@@ -91,6 +91,7 @@ impl Recorder {
                 if let Err(error) = self.store(number, &capture) {
                     self.failures.insert(number, error);
                 }
+                return Ok(storage(&self.root).map(Report::Storage));
             }
             Order::Tag { number, pose, announce_at_s: Some(at_s) } => {
                 let tagged =

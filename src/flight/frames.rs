@@ -66,7 +66,8 @@ impl Flight {
         files::write(&self.folder.join("frames").join(file), photo.bytes())
     }
 
-    /// A crash between writing a frame and committing its row leaves a file that is still wanted.
+    /// A crash between writing a frame and committing its row leaves a file that is still wanted,
+    /// or the useless start of one.
     pub(super) fn adopt_unlisted_frames(&self) -> Result<()> {
         let mut listed = self.database.prepare("SELECT frame FROM frames")?;
         let listed: HashSet<u32> =
@@ -74,6 +75,9 @@ impl Flight {
         for entry in std::fs::read_dir(self.folder.join("frames"))? {
             let entry = entry?;
             let file = entry.file_name().to_string_lossy().into_owned();
+            if file.starts_with(files::DRAFT_PREFIX) && Photo::read(&entry.path()).is_err() {
+                std::fs::remove_file(entry.path())?;
+            }
             let number = file.split_once('.').and_then(|(stem, _)| stem.parse::<u32>().ok());
             if let Some(number) = number.filter(|number| !listed.contains(number))
                 && let Ok(photo) = Photo::read(&entry.path())

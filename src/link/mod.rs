@@ -37,6 +37,7 @@ pub struct Link {
     sequence: u8,
     /// Messages dropped because the link could not take them in time.
     pub dropped: u64,
+    pub must_speak_first: bool,
 }
 
 impl Link {
@@ -56,7 +57,14 @@ impl Link {
                 }
             }
         });
-        Ok(Self { incoming, outgoing, writer, sequence: 0, dropped: 0 })
+        Ok(Self {
+            incoming,
+            outgoing,
+            writer,
+            sequence: 0,
+            dropped: 0,
+            must_speak_first: address.must_speak_first(),
+        })
     }
 
     pub fn send(&mut self, system: u8, component_id: u8, message: &MavMessage) {

@@ -68,6 +68,11 @@ pub type Connection = (Box<dyn Read + Send>, Box<dyn Write + Send>);
 pub type Connector = Box<dyn FnMut() -> io::Result<Connection> + Send>;
 
 impl Address {
+    /// A UDP server learns where to send only from what it receives.
+    pub fn must_speak_first(&self) -> bool {
+        matches!(self.kind, Kind::UdpOut(_))
+    }
+
     /// Takes any port that we listen on now, so that a clash shows at start-up. What depends on
     /// the other end is left to the connector, which is called again whenever the link fails.
     pub fn connector(&self) -> Result<Connector> {

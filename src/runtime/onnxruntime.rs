@@ -42,8 +42,10 @@ pub fn probe() -> Result<()> {
 }
 
 fn session(model: &[u8]) -> Result<Session> {
-    let builder = Session::builder(environment()?)?.with_intra_threads(1);
-    Ok(builder.map_err(|error| anyhow!("{error}"))?.commit_from_memory(model)?)
+    let refused = |error| anyhow!("{error}");
+    let builder = Session::builder(environment()?)?.with_intra_threads(1).map_err(refused)?;
+    // Planning memory ahead gains no speed here, and costs half as much memory again.
+    Ok(builder.with_memory_pattern(false).map_err(refused)?.commit_from_memory(model)?)
 }
 
 impl OnnxRuntime {

@@ -13,13 +13,13 @@ use crate::lens::Lens;
 use crate::orchard::Crown;
 use crate::pose::Attitude;
 
-/// Canopy that fills a 4K frame, with about 250 fruit of 22 px in it. It is the same every time.
-pub fn test_picture(width_px: u32, height_px: u32) -> RgbImage {
+/// Canopy that fills a 4K frame, with fruit of about 22 px. It is the same every time.
+pub fn test_picture(width_px: u32, height_px: u32, fruit_in_4k: usize) -> RgbImage {
     let crown = Crown { height_m: 4.0, radius_m: 6.0, trunk_m: 0.5 };
     let view = View {
         lens: Lens { width_px, height_px, focal_px: 2750.0 },
         position_ned_m: dvec3(-5.6, 0.0, -6.6),
         ned_from_camera: Attitude { yaw_deg: 0.0, pitch_deg: -55.0, roll_deg: 0.0 }.ned_from_body(),
     };
-    view.render(&[Tree::grow(DVec2::ZERO, crown, 1100, 1)]).picture
+    view.render(&[Tree::grow(DVec2::ZERO, crown, fruit_in_4k * 9 / 2, 1)]).picture
 }

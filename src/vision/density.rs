@@ -85,7 +85,7 @@ pub fn estimate(network: &Model, picture: &RgbImage, regions: &[Region]) -> Resu
             let Masked { origin: [x, y], shrink, .. } = masked[patch.picture];
             let weight = regions[patch.picture].weight();
             cells.extend(owned_cells(patch, &maps[0]).map(|cell| Cell {
-                rect: cell.rect.map(|edge| edge * shrink).shifted(x, y),
+                rect: cell.rect.scaled(shrink, shrink).shifted(x, y),
                 fruit: cell.fruit * weight,
             }));
         }

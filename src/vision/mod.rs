@@ -9,7 +9,7 @@ mod seams;
 pub mod tiling;
 
 use anyhow::Result;
-use image::RgbImage;
+use image::{RgbImage, imageops};
 use serde::{Deserialize, Serialize};
 
 pub use self::annotate::annotate;
@@ -22,6 +22,8 @@ use crate::geometry::Rect;
 pub const DEFAULT_CONFIDENCE: f32 = 0.5;
 /// Lower, because the density stage can reject a false region but never recover a missed one.
 const FOREGROUND_CONFIDENCE: f32 = 0.25;
+const CLOSE_UP_PX: f32 = 75.0;
+const BEST_FRUIT_PX: f32 = 45.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fruit {
@@ -46,6 +48,12 @@ pub struct Analysis {
     pub cells: Vec<Cell>,
 }
 
+pub struct FirstStage {
+    detections: Detections,
+    /// The picture that they are in, if it is not the one given.
+    shrunk: Option<RgbImage>,
+}
+
 pub struct Counter {
     pub detector: Model,
     /// `None` when the detector has a density head of its own.
@@ -66,23 +74,43 @@ impl Counter {
         self.second_stage(picture, self.first_stage(picture)?)
     }
 
-    pub fn first_stage(&self, picture: &RgbImage) -> Result<Detections> {
-        detection::detect(&self.detector, picture, self.confidence.min(FOREGROUND_CONFIDENCE))
+    /// A close-up is shrunk and looked at again, as its fruit is larger than the networks know.
+    pub fn first_stage(&self, picture: &RgbImage) -> Result<FirstStage> {
+        let detect = |picture: &RgbImage| {
+            detection::detect(&self.detector, picture, self.confidence.min(FOREGROUND_CONFIDENCE))
+        };
+        let mut stage = FirstStage { detections: detect(picture)?, shrunk: None };
+        while let Some(fruit_px) =
+            median_size(&stage.detections.fruit).filter(|&size| size > CLOSE_UP_PX)
+        {
+            let (width, height) = stage.shrunk.as_ref().unwrap_or(picture).dimensions();
+            let [width, height] =
+                [width, height].map(|len| (len as f32 * BEST_FRUIT_PX / fruit_px).ceil() as u32);
+            let shrunk = imageops::thumbnail(picture, width, height);
+            stage = FirstStage { detections: detect(&shrunk)?, shrunk: Some(shrunk) };
+        }
+        Ok(stage)
     }
 
-    pub fn second_stage(&self, picture: &RgbImage, detections: Detections) -> Result<Analysis> {
-        let found = detections.fruit;
+    pub fn second_stage(&self, picture: &RgbImage, first: FirstStage) -> Result<Analysis> {
+        let (Detections { fruit: found, cells }, seen) =
+            (first.detections, first.shrunk.as_ref().unwrap_or(picture));
         let scoring = |least: f32| found.iter().filter(move |fruit| fruit.score >= least);
         let regions =
-            foreground::regions(scoring(FOREGROUND_CONFIDENCE).copied(), picture.dimensions());
-        let cells = match &self.density {
-            Some(network) => density::estimate(network, picture, &regions)?,
-            None => density::within(detections.cells, &regions),
+            foreground::regions(scoring(FOREGROUND_CONFIDENCE).copied(), seen.dimensions());
+        let mut cells = match &self.density {
+            Some(network) => density::estimate(network, seen, &regions)?,
+            None => density::within(cells, &regions),
         };
 
+        let across = picture.width() as f32 / seen.width() as f32;
+        let down = picture.height() as f32 / seen.height() as f32;
+        cells.iter_mut().for_each(|cell| cell.rect = cell.rect.scaled(across, down));
+        let in_picture =
+            |fruit: &Fruit| Fruit { rect: fruit.rect.scaled(across, down), ..*fruit }.rounded();
+        let fruit: Vec<_> = scoring(self.confidence).map(in_picture).collect();
         let density = cells.iter().fold(0.0, |sum, cell| sum + f64::from(cell.fruit));
         let count = (scoring(DEFAULT_CONFIDENCE).count() as f64 + density) / 2.0;
-        let fruit: Vec<_> = scoring(self.confidence).map(Fruit::rounded).collect();
         let counts = Counts {
             width: picture.width(),
             height: picture.height(),
@@ -93,6 +121,13 @@ impl Counter {
         };
         Ok(Analysis { counts, cells })
     }
+}
+
+fn median_size(found: &[Fruit]) -> Option<f32> {
+    let likely = found.iter().filter(|fruit| fruit.score >= FOREGROUND_CONFIDENCE);
+    let mut sizes: Vec<_> = likely.map(|fruit| fruit.rect.size()).collect();
+    sizes.sort_by(f32::total_cmp);
+    sizes.get(sizes.len() / 2).copied()
 }
 
 impl Fruit {

@@ -72,6 +72,16 @@ def test_the_back_end_is_logged_and_a_named_one_never_falls_back(photos):
     assert "back end tensorrt" in refusal("count", folder, "--backend", "tensorrt", env=no_gpu)
 
 
+def test_a_close_up_is_counted_at_a_size_that_the_networks_know(tmp_path, canopy):
+    part = canopy.crop((300, 150, 560, 350))
+    for scale in (3, 12):
+        part.resize((260 * scale, 200 * scale), Image.BICUBIC).save(tmp_path / f"{scale:02}.jpg")
+    far, near = count(tmp_path, env=ONNXRUNTIME)
+    assert far["count"] > 10 and near["count"] == pytest.approx(far["count"], rel=0.15)
+    best = 4 * np.array(far["fruit"][0]["box"])
+    assert min(np.abs(fruit["box"] - best).max() for fruit in near["fruit"]) < 25
+
+
 def test_exif_rotation_is_honoured(tmp_path, canopy):
     exif = Image.Exif()
     exif[0x0112] = 6

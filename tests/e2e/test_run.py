@@ -1,18 +1,22 @@
 import bisect
 import json
+import os
 import random
 import signal
 import sqlite3
 import statistics
+import subprocess
 import time
 from contextlib import closing
 from datetime import datetime
 
 import pytest
+from mavsdk import ComponentType, Configuration, Mavsdk
+from mavsdk.plugins.camera import Camera
 from pymavlink import mavutil
 
 from rigs.autopilot import START_UTC, Autopilot, Wire, metres_apart, place_at
-from rigs.product import ROOT, daemon, exported, panicle, refusal, wait_for
+from rigs.product import PANICLE, ROOT, daemon, exported, panicle, refusal, wait_for
 
 POSE = ["lat", "lon", "alt_amsl_m", "alt_rel_m", "yaw_deg", "pitch_deg", "roll_deg"]
 
@@ -37,7 +41,9 @@ def rows_in(flights, table):
     return total
 
 
-@pytest.mark.parametrize(("link", "version"), [("udpin", 1), ("tcpout", 2), ("serial", 2)])
+@pytest.mark.parametrize(
+    ("link", "version"), [("udpin", 1), ("udpout", 2), ("tcpin", 1), ("tcpout", 2), ("serial", 2)]
+)
 def test_triggered_frames_carry_the_pose_of_their_moment(tmp_path, photos, link, version):
     out = tmp_path / "flights"
     with Autopilot(link, version) as autopilot, flying(autopilot, photos(5), out) as process:
@@ -210,6 +216,47 @@ def test_a_bad_photo_in_the_folder_costs_only_itself(tmp_path, photos):
     )
     assert "001.jpg: not a JPEG or PNG image" in done.stderr
     assert [row["time_utc"] for row in exported(out)] == ["", ""]
+
+
+def test_mavsdk_finds_the_camera_and_takes_photos(tmp_path, photos):
+    out, station = (
+        tmp_path / "flights",
+        Configuration.create_with_component_type(ComponentType.GROUND_STATION),
+    )
+    with (
+        Autopilot() as autopilot,
+        flying(autopilot, photos(4), out) as process,
+        Mavsdk(station) as sdk,
+    ):
+        sdk.add_any_connection(autopilot.wire.address.replace("udpin:", "udpout://"))
+        camera = Camera(wait_for(sdk.get_systems)[0])
+        (found,) = wait_for(lambda: camera.camera_list().cameras)
+        assert (found.component_id, found.vendor_name) == (100, "Panicle")
+        camera.take_photo(100)
+        camera.start_photo_interval(100, 0.2)
+        assert process.wait(60) == 0
+    assert [bool(row["lat"]) for row in exported(out)] == [True] * 4
+
+
+@pytest.mark.full
+def test_a_full_disk_stops_captures_and_loses_nothing(tmp_path, canopy):
+    (tmp_path / "photos").mkdir()
+    (tmp_path / "disk").mkdir()
+    canopy.save(tmp_path / "photos/first.jpg", quality=95)
+    for index in range(200):
+        os.link(tmp_path / "photos/first.jpg", tmp_path / f"photos/{index}.jpg")
+    script = """mount -t tmpfs -o size=24m - disk
+        "$0" run --camera photos --mavlink "$1" --interval 0.1 --models fast --out disk &
+        read stop; kill $! && wait $! && cp -r disk flights"""
+    with Autopilot() as autopilot:
+        command = ["unshare", "-rm", "sh", "-c", script, PANICLE, autopilot.wire.address]
+        with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.PIPE) as process:
+            wait_for(lambda: any("disk full" in m.text for m in autopilot.heard("STATUSTEXT")))
+    assert process.returncode == 0
+    texts = [message.text for message in autopilot.heard("STATUSTEXT")]
+    assert texts == ["Panicle: disk nearly full", "Panicle: disk full, not taking photos"]
+    rows = exported(tmp_path / "flights")
+    assert 30 < len(rows) < 200 and all(row["lat"] and row["count"] for row in rows)
 
 
 def test_config_faults_name_the_file_and_the_line(tmp_path):

@@ -39,7 +39,7 @@ class Wire:
     """Our end of a link. `address` is what the daemon is given."""
 
     def __init__(self, kind):
-        self.listener = self.end = None
+        self.listener = self.end = self.port = None
         if kind == "serial":
             master, self.slave = os.openpty()
             tty.setraw(self.slave)
@@ -50,6 +50,13 @@ class Wire:
             self.end = socket.socket(type=socket.SOCK_DGRAM)
             self.end.connect(("127.0.0.1", port))
             self.address = f"udpin:127.0.0.1:{port}"
+        elif kind == "udpout":
+            self.listener = socket.socket(type=socket.SOCK_DGRAM)
+            self.listener.bind(("127.0.0.1", 0))
+            self.address = f"udpout:127.0.0.1:{self.listener.getsockname()[1]}"
+        elif kind == "tcpin":
+            self.port = free_port(socket.SOCK_STREAM)
+            self.address = f"tcpin:127.0.0.1:{self.port}"
         else:
             self.listener = socket.create_server(("127.0.0.1", 0))
             self.address = f"tcpout:127.0.0.1:{self.listener.getsockname()[1]}"
@@ -60,8 +67,15 @@ class Wire:
                 os.write(self.end.fileno(), data)
 
     def read(self, seconds):
+        if self.port and not self.end:
+            with contextlib.suppress(ConnectionRefusedError):
+                self.end = socket.create_connection(("127.0.0.1", self.port))
+                self.end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         ready = select.select([s for s in (self.end, self.listener) if s], [], [], seconds)[0]
-        if self.listener in ready:
+        if self.listener in ready and self.listener.type == socket.SOCK_DGRAM:
+            self.listener.connect(self.listener.recvfrom(512)[1])
+            self.end, self.listener = self.listener, None
+        elif self.listener in ready:
             self.end = self.listener.accept()[0]
             self.end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         elif ready:

@@ -31,7 +31,9 @@ def per_cell(operation: Callable[[Tensor], Tensor], x: Tensor, stride: int) -> T
 
 def cell_means(x: Tensor, stride: int) -> Tensor:
     """The mean of each context cell: [B, C, rows, columns]."""
-    return nn.functional.avg_pool2d(x, CONTEXT_PX // stride)
+    # In two steps, because a sum of a thousand values can overflow in FP16.
+    side = CONTEXT_PX // stride
+    return nn.functional.avg_pool2d(nn.functional.avg_pool2d(x, (side, 1)), (1, side))
 
 
 def spread_over_cells(values: Tensor, stride: int) -> Tensor:

@@ -29,7 +29,7 @@ class DensityTraining(nn.Module):
         self.log_variances = nn.Parameter(torch.zeros(2))
 
     def weighted(self, supervised: Tensor, consistency: Tensor) -> Tensor:
-        # Unbounded, the consistency weight grows until a blank map is the best answer.
+        # Unbounded, the weight of the tiny consistency loss would swamp the counting loss.
         bounded = self.log_variances.clamp(min=-2)
         return ((-bounded).exp() * torch.stack([supervised, consistency]) + bounded).sum() / 2
 

@@ -6,7 +6,8 @@ from torch import Tensor
 from ..networks.density import STRIDE
 
 ITERATIONS = 12
-POINT_WEIGHT = 0.5
+POINT_WEIGHT = 0.3
+DIVERGENCE_WEIGHT = 0.15
 TINY = 1e-12
 
 
@@ -35,11 +36,14 @@ def transport_loss(density: Tensor, fruit: Tensor) -> Tensor:
     """One [rows, columns] map against its fruit boxes."""
     mass = density.flatten() + 1e-8
     if len(fruit) == 0:
-        return mass.sum()
+        return (1 + DIVERGENCE_WEIGHT) * mass.sum()
     costs = transport_costs(density.shape[0], density.shape[1], fruit)
     plan = transport_plan(mass, costs)
     wanted = plan.sum(1)
-    by_cell = (torch.xlogy(wanted, wanted) - wanted * mass.log() - wanted + mass).sum()
+    # The L1 term empties cells that probably hold no fruit, which would otherwise add up to
+    # phantoms. The divergence keeps a missed fruit from having no gradient.
+    divergence = torch.xlogy(wanted, wanted) - wanted * mass.log() - wanted + mass
+    by_cell = ((mass - wanted).abs() + DIVERGENCE_WEIGHT * divergence).sum()
     # What each fruit would receive if the cells near it sent all that they hold.
     shares = plan / (wanted[:, None] + TINY) * (costs < 8)
     return by_cell + POINT_WEIGHT * (mass @ shares - 1).square().sum()

@@ -9,12 +9,13 @@ use crate::vision::detection::BOX_CHANNELS;
 use crate::vision::network::Network;
 use crate::vision::tiling::Layout;
 
-/// FP16 alone moves the outputs by about 1%.
+/// Above what FP16 alone causes.
 const MOST_DISAGREEMENT: f32 = 0.05;
 
 pub fn check(engine: &dyn Network, graph: &Graph) -> Result<()> {
     let window_px = graph.signature.window_px;
-    let picture = sim::test_picture(window_px, window_px);
+    // Laden, so that fruit and not the rounding of empty cells makes up the outputs.
+    let picture = sim::test_picture(window_px, window_px, 3000);
     let layout = Layout { window_px, overlap_px: 0, align_px: 1, gutter_px: 0 };
     let pixels = layout.pixels(&layout.windows([picture.dimensions()])[0], &[&picture]);
     let (found, expected) = (engine.run(&pixels)?, Tract::load(graph)?.run(&pixels)?);
@@ -35,6 +36,7 @@ pub fn check(engine: &dyn Network, graph: &Graph) -> Result<()> {
     for (found, expected) in parts(&found).iter().zip(parts(&expected)) {
         let apart: f32 = found.iter().zip(&expected).map(|(a, b)| (a - b).abs()).sum();
         let disagreement = apart / expected.iter().map(|value| value.abs()).sum::<f32>().max(1.0);
+        log::debug!("{}: {:.2}% from tract", graph.name, 100.0 * disagreement);
         ensure!(
             disagreement <= MOST_DISAGREEMENT,
             "the TensorRT engine disagrees with tract by {:.0}% on the built-in picture",
