@@ -147,7 +147,7 @@ fn runs_reuse_the_stream_and_buffers_and_free_them() {
     let made = fake_gpu::made();
     let [dark, bright] =
         [0, 200].map(|level| engine.run(&vec![level; graph.signature.input_len()]).unwrap());
-    assert_ne!(dark, bright);
+    assert!(dark[0][..] != bright[0][..]);
     assert_eq!(fake_gpu::made(), made);
     drop(engine);
     assert_eq!(fake_gpu::live(), 0);

@@ -13,7 +13,7 @@ use crate::analyst::count_file;
 use crate::flight::{Flight, Frame};
 use crate::runtime::Prepared;
 use crate::vision::Counter;
-use crate::vision::network::Network;
+use crate::vision::network::{Network, Values};
 
 /// A frame whose count was cut short this often may be what kills the process. `export` tries again.
 const MOST_ATTEMPTS: u32 = 3;
@@ -31,7 +31,7 @@ pub struct Progress {
 struct Stoppable(Box<dyn Network>, Arc<AtomicBool>);
 
 impl Network for Stoppable {
-    fn run(&self, pixels: &[u8]) -> Result<Vec<Vec<f32>>> {
+    fn run(&self, pixels: &[u8]) -> Result<Vec<Values>> {
         ensure!(!self.1.load(Relaxed), "stopped");
         self.0.run(pixels)
     }

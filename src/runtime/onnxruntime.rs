@@ -8,11 +8,11 @@ use std::sync::OnceLock;
 use anyhow::{Result, anyhow};
 use ort::environment::Environment;
 use ort::session::Session;
-use ort::value::TensorRef;
+use ort::value::{Tensor, TensorRef};
 
 use super::graph::Graph;
 use super::pool::Pool;
-use crate::vision::network::Network;
+use crate::vision::network::{Network, Values};
 
 pub const LIBRARY_VARIABLE: &str = "ORT_DYLIB_PATH";
 
@@ -56,14 +56,24 @@ impl OnnxRuntime {
     }
 }
 
+struct Output(Tensor<f32>);
+
+impl std::ops::Deref for Output {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        self.0.extract_tensor().1
+    }
+}
+
 impl Network for OnnxRuntime {
-    fn run(&self, pixels: &[u8]) -> Result<Vec<Vec<f32>>> {
+    fn run(&self, pixels: &[u8]) -> Result<Vec<Values>> {
         let run = |session: &mut Session| {
             let input = TensorRef::from_array_view((self.shape, pixels))?;
             let outputs = session.run(ort::inputs![input])?;
             outputs
-                .values()
-                .map(|output| Ok(output.try_extract_tensor::<f32>()?.1.to_vec()))
+                .into_iter()
+                .map(|(_, output)| Ok(Box::new(Output(output.downcast()?)) as Values))
                 .collect()
         };
         self.sessions.with(|| session(&self.model), run)

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tract_onnx::prelude::*;
 
 use super::graph::Graph;
-use crate::vision::network::Network;
+use crate::vision::network::{Network, Values};
 
 pub struct Tract {
     plan: Arc<TypedRunnableModel>,
@@ -21,9 +21,20 @@ impl Tract {
     }
 }
 
+struct Output(TValue);
+
+impl std::ops::Deref for Output {
+    type Target = [f32];
+
+    /// Empty if it is not FP32, which the caller's check of the length then reports.
+    fn deref(&self) -> &[f32] {
+        self.0.view().as_slice().unwrap_or_default()
+    }
+}
+
 impl Network for Tract {
-    fn run(&self, pixels: &[u8]) -> Result<Vec<Vec<f32>>> {
+    fn run(&self, pixels: &[u8]) -> Result<Vec<Values>> {
         let outputs = self.plan.run(tvec![Tensor::from_shape(&self.shape, pixels)?.into()])?;
-        outputs.iter().map(|output| Ok(output.view().as_slice::<f32>()?.to_vec())).collect()
+        Ok(outputs.into_iter().map(|output| Box::new(Output(output)) as Values).collect())
     }
 }

@@ -51,9 +51,10 @@ impl Masked {
 /// The cells that a patch owns, in its picture's pixels.
 pub(super) fn owned_cells(patch: &Patch, map: &Map) -> impl Iterator<Item = Cell> {
     let cells = patch.cells(STRIDE_PX).filter(|&(_, _, centre)| patch.owned.contains(centre));
-    cells.map(|(row, column, [x, y])| Cell {
+    let at = map.reader();
+    cells.map(move |(row, column, [x, y])| Cell {
         rect: Rect::from([x, y, x, y]).grown(STRIDE_PX as f32 / 2.0),
-        fruit: map.at(0, row, column),
+        fruit: at(0, row, column),
     })
 }
 

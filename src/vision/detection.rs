@@ -62,13 +62,14 @@ fn candidates(patch: &Patch, maps: &[Map], least_score: f32) -> Vec<Fruit> {
     let least_logit = (least_score / (1.0 - least_score)).ln();
     let mut found = Vec::new();
     for map in maps.iter().filter(|map| map.shape.channels == BOX_CHANNELS) {
+        let at = map.reader();
         for (row, column, [x, y]) in patch.cells(map.shape.stride_px) {
-            let logit = map.at(4 * BINS, row, column);
+            let logit = at(4 * BINS, row, column);
             if logit < least_logit {
                 continue;
             }
             let [left, top, right, bottom] = [0, 1, 2, 3].map(|side| {
-                let logits = std::array::from_fn(|bin| map.at(side * BINS + bin, row, column));
+                let logits = std::array::from_fn(|bin| at(side * BINS + bin, row, column));
                 expected_bin(logits) * map.shape.stride_px as f32
             });
             let reach = Rect::from([x - left, y - top, x + right, y + bottom]);

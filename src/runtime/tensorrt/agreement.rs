@@ -6,7 +6,7 @@ use crate::runtime::graph::Graph;
 use crate::runtime::tract::Tract;
 use crate::sim;
 use crate::vision::detection::BOX_CHANNELS;
-use crate::vision::network::Network;
+use crate::vision::network::{Network, Values};
 use crate::vision::tiling::Layout;
 
 /// Above what FP16 alone causes.
@@ -22,7 +22,7 @@ pub fn check(engine: &dyn Network, graph: &Graph) -> Result<()> {
 
     // Scores are compared on their own and as probabilities: they are a small part of the
     // detector's output, and the part that makes the count.
-    let parts = |outputs: &[Vec<f32>]| {
+    let parts = |outputs: &[Values]| {
         let (mut plain, mut scores) = (Vec::new(), Vec::new());
         for (values, shape) in outputs.iter().zip(&graph.signature.outputs) {
             let logits =

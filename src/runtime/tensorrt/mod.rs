@@ -17,7 +17,7 @@ pub use self::shim::Libraries;
 use super::graph::{self, Graph};
 use crate::digest::sha256_hex;
 use crate::files;
-use crate::vision::network::Network;
+use crate::vision::network::{Network, Values};
 
 /// The TensorRT libraries, or the tests' double of them.
 pub trait TensorRt: Send + Sync {
@@ -122,10 +122,11 @@ fn read_plan(path: &Path) -> Result<Vec<u8>> {
 }
 
 impl Network for Accelerated {
-    fn run(&self, pixels: &[u8]) -> Result<Vec<Vec<f32>>> {
+    fn run(&self, pixels: &[u8]) -> Result<Vec<Values>> {
         let (lane, engine) =
             &mut *self.worker.lock().map_err(|_| anyhow!("the engine crashed earlier"))?;
         self.gpu.make_current()?;
-        lane.run(pixels, |stream| engine.enqueue(stream))
+        let outputs = lane.run(pixels, |stream| engine.enqueue(stream))?;
+        Ok(outputs.into_iter().map(|output| Box::new(output) as Values).collect())
     }
 }
