@@ -5,7 +5,7 @@ use std::path::Path;
 use std::thread;
 
 use anyhow::{Context, Result, anyhow};
-use crossbeam_channel::bounded;
+use crossbeam_channel::{Sender, bounded};
 
 use crate::photo::Photo;
 use crate::vision::{Counter, Counts};
@@ -27,22 +27,28 @@ pub fn count_file(counter: &Counter, path: &Path) -> Result<Counts> {
 
 /// Overlaps one item's reading and decoding with another's inference. Stops if `deliver` fails.
 pub fn in_order<Item: Send, Outcome: Send>(
-    items: impl Iterator<Item = Item> + Send,
+    mut items: impl Iterator<Item = Item> + Send,
     work: impl Fn(Item) -> Outcome + Sync,
     mut deliver: impl FnMut(Outcome) -> Result<()>,
 ) -> Result<()> {
     let at_once = rayon::current_num_threads().min(MOST_AT_ONCE);
     thread::scope(|scope| {
-        // When this is full, no more work starts. One more item is awaited and one is being queued.
-        let (started, in_turn) = bounded(at_once.saturating_sub(2));
-        let work = &work;
-        scope.spawn(move || {
-            items
-                .map(|item| scope.spawn(move || work(item)))
-                .try_for_each(|job| started.send(job).ok())
-        });
+        let (jobs, offered) = bounded::<(Item, Sender<Outcome>)>(0);
+        for offered in std::iter::repeat_n(offered, at_once) {
+            let work = &work;
+            // Nobody waits for the outcome once delivery has failed.
+            scope.spawn(move || offered.iter().for_each(|(item, done)| _ = done.send(work(item))));
+        }
+        // When this is full, no more work starts.
+        let (started, in_turn) = bounded(at_once);
+        let start = move |item| {
+            let (done, outcome) = bounded(1);
+            jobs.send((item, done)).ok()?;
+            started.send(outcome).ok()
+        };
+        scope.spawn(move || items.try_for_each(start));
         in_turn
             .into_iter()
-            .try_for_each(|job| deliver(job.join().map_err(|_| anyhow!("a worker crashed"))?))
+            .try_for_each(|outcome| deliver(outcome.recv().context("a worker crashed")?))
     })
 }

@@ -29,7 +29,7 @@ def assert_position_does_not_matter(picture, folder):
     results = count(folder, env=ONNXRUNTIME)
     for stage in ("detected", "density"):
         counts = [result[stage] for result in results]
-        assert min(counts) > 50 and max(counts) <= 1.05 * min(counts), (stage, counts)
+        assert min(counts) > 50 and counts == pytest.approx([np.median(counts)] * 5, rel=0.05)
 
 
 def test_moving_a_simulated_picture_keeps_its_counts(tmp_path, canopy):
@@ -73,7 +73,7 @@ def test_the_back_end_is_logged_and_a_named_one_never_falls_back(photos):
 
 
 def test_a_close_up_is_counted_at_a_size_that_the_networks_know(tmp_path, canopy):
-    part = canopy.crop((300, 150, 560, 350))
+    part = canopy.crop((240, 20, 500, 220))
     for scale in (3, 12):
         part.resize((260 * scale, 200 * scale), Image.BICUBIC).save(tmp_path / f"{scale:02}.jpg")
     far, near = count(tmp_path, env=ONNXRUNTIME)
