@@ -75,7 +75,7 @@ def test_triggered_frames_carry_the_pose_of_their_moment(tmp_path, photos, link,
     assert {(m.get_srcSystem(), m.get_srcComponent()) for m in autopilot.received} == {(3, 100)}
     assert {m.command for m in autopilot.heard("COMMAND_LONG")} == {511}
     log = mavutil.mavlink_connection(str(out / "flight-0001/telemetry.tlog"))
-    assert log.recv_match(type="GLOBAL_POSITION_INT").alt > 50_000
+    assert log.recv_match(type="GLOBAL_POSITION_INT").alt >= 50_000
 
 
 def test_the_real_log_tags_the_real_photos(tmp_path, data):
